@@ -4,9 +4,11 @@ This runs inside the workflow, so it never fetches, and its work is bounded by c
 on every machine. `jsonschema` is imported late, since few answers need it.
 """
 
+import json
 import re
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache, cached_property, lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -54,6 +56,16 @@ def schema_problem(schema: JsonObject, *, any_pattern: bool = False) -> str | No
         return "A pattern is not valid, or uses look-around or a back-reference, which are not supported."
     except Exception as error:  # The library raises many kinds for a schema that is nonsense.
         return f"It is not a JSON Schema ({type(error).__name__})."
+
+
+def is_checkable(recorded: JsonObject) -> bool:
+    """Whether a recorded schema has no `schema_problem`. It is cached, since every fold of a run asks."""
+    return _is_checkable(json.dumps(recorded))
+
+
+@lru_cache(maxsize=64)
+def _is_checkable(schema: str) -> bool:
+    return not schema_problem(json.loads(schema))
 
 
 def size_problem(schemas: Json) -> str | None:
@@ -126,7 +138,8 @@ class _Check:
 
     def __init__(self, schema: JsonObject, format: int, *, string_formats: bool = False) -> None:
         self._schema = schema
-        self._string_formats = string_formats
+        self._own: JsonObject = {"pattern": self._pattern, "enum": self._enum, "uniqueItems": self._unique}
+        self._own |= {"format": self._string_format} if string_formats else {}
         self._format = format
         self._keywords = self._depth = self._work = 0
         self._searching: list[int] = []
@@ -137,32 +150,32 @@ class _Check:
     def errors(self, value: Json) -> list["ValidationError"]:
         from referencing import Registry
 
-        dialect = _dialect(self._schema)
-        own = {"pattern": self._pattern, "enum": self._enum, "uniqueItems": self._unique}
-        own |= {"format": self._string_format} if self._string_formats else {}
-        keywords = {name: self._counted(name, each) for name, each in (dialect.VALIDATORS | own).items()}
-        checker = _extend(dialect, keywords, self._visit if self._format > 1 else None)
-        return list(checker(_without_dialect(self._schema), registry=Registry()).iter_errors(_brief(value)))
+        checker = _value_checker(_dialect(self._schema), counts_visits=self._format > 1)
+        validator = checker(_without_dialect(self._schema), registry=Registry())
+        token = _under_way.set(self)
+        try:
+            return list(validator.iter_errors(_brief(value)))
+        finally:
+            _under_way.reset(token)
 
-    def _counted(self, name: str, keyword: Callable[..., Any]) -> Callable[..., Any]:
-        searches = name in _SEARCHES_THE_SCHEMA
-
-        def check(validator: Any, argument: Json, value: Json, schema: Json) -> Iterator["ValidationError"]:
-            self._keywords += 1
-            self._depth += 1
-            self._searching += [_members(value)] * searches
-            try:
-                if self._keywords > limits.SCHEMA_CHECKS + 1 or self._depth > 2 * limits.JSON_DEPTH:
-                    raise _OverBudget
-                self._spend(self._cost(name, argument, value))
-                for error in keyword(validator, argument, value, schema) or ():
-                    self._spend(2 * _VISIT + len(error.message) // 10)  # Some quote their schema whole.
-                    yield error
-            finally:
-                self._depth -= 1
-                del self._searching[len(self._searching) - searches :]
-
-        return check
+    def apply(
+        self, name: str, usual: Callable[..., Any], validator: Any, argument: Json, value: Json, schema: Json
+    ) -> Iterator["ValidationError"]:
+        """Apply one keyword, and count its work. `usual` is the library's function for it."""
+        keyword, searches = self._own.get(name, usual), name in _SEARCHES_THE_SCHEMA
+        self._keywords += 1
+        self._depth += 1
+        self._searching += [_members(value)] * searches
+        try:
+            if self._keywords > limits.SCHEMA_CHECKS + 1 or self._depth > 2 * limits.JSON_DEPTH:
+                raise _OverBudget
+            self._spend(self._cost(name, argument, value))
+            for error in keyword(validator, argument, value, schema) or ():
+                self._spend(2 * _VISIT + len(error.message) // 10)  # Some quote their schema whole.
+                yield error
+        finally:
+            self._depth -= 1
+            del self._searching[len(self._searching) - searches :]
 
     def _cost(self, name: str, argument: Json, value: Json) -> int:
         if name in _READS_THE_WHOLE_VALUE:
@@ -176,7 +189,7 @@ class _Check:
             return _VISIT * _members(value) + _members(value) ** 2 // 100
         return self._size(argument) if name in ("dependentRequired", "dependencies") else _members(argument)
 
-    def _visit(self, schema: Json) -> None:
+    def visit(self, schema: Json) -> None:
         """Count a subschema. The search for unevaluated members follows `$ref` without any keyword."""
         if isinstance(schema, dict) and "patternProperties" in schema:
             raise _OverBudget  # It would run Python's own engine, which can take for ever.
@@ -222,6 +235,9 @@ class _Check:
             self._enums[id(choices)] = set(map(_hashable, choices))
         if _hashable(value) not in self._enums[id(choices)]:
             yield _error(f"{value!r} is not one of {choices!r}")
+
+
+_under_way: ContextVar[_Check] = ContextVar("check")
 
 
 class _Brief:
@@ -308,6 +324,17 @@ def _dialect(schema: JsonObject) -> Any:
 @cache
 def _schema_checker(dialect: Any) -> Any:
     return _extend(dialect, {"uniqueItems": _unique_items}, lambda _schema: None)(dialect.META_SCHEMA)
+
+
+@cache
+def _value_checker(dialect: Any, *, counts_visits: bool) -> Any:
+    """Make a validator class that serves whichever check is under way. A class costs more than a check."""
+
+    def counted(name: str, usual: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *arguments: _under_way.get().apply(name, usual, *arguments)
+
+    keywords = {name: counted(name, usual) for name, usual in dialect.VALIDATORS.items()}
+    return _extend(dialect, keywords, (lambda part: _under_way.get().visit(part)) if counts_visits else None)
 
 
 def _extend(dialect: Any, keywords: JsonObject, on_visit: Callable[[Json], None] | None) -> Any:

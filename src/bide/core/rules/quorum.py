@@ -9,7 +9,7 @@ from bide.core.payloads import Answer
 from bide.core.people import by_whom, identity, is_among, named
 from bide.core.requests import Request, Ruling
 from bide.core.rules.change import Change
-from bide.core.schemas import answer_mismatch, mismatch, schema_problem
+from bide.core.schemas import answer_mismatch, is_checkable, mismatch
 from bide.core.state import ApprovalProgress, OpenRequest, State
 from bide.core.values import JsonObject, changes
 from bide.core.votes import count_votes, missing_after
@@ -109,6 +109,6 @@ def _edit_problem(state: State, waiting: OpenRequest, edit: JsonObject) -> str |
         schema["required"] = []
         values = unmarked(edit) if state.format > 1 else edit
         # Only a first look, for a verdict with no worker: the tool's own validation has the last word.
-        return None if schema_problem(schema) else answer_mismatch(schema, values, state.format)
+        return answer_mismatch(schema, values, state.format) if is_checkable(schema) else None
     kinds = {name: {"type": _JSON_TYPES[type(value)]} for name, value in args.items() if value is not None}
     return mismatch({"properties": kinds}, edit, state.format)
