@@ -19,8 +19,7 @@ _UNCOUNTED_KEPT = 200
 
 def receive(change: Change, answer: Answer, *, was_queued: bool = False) -> None:
     receipt = judge(change.state, answer)
-    if not was_queued:
-        receipt = deadlines.refuse_if_late(change.state, answer, receipt)
+    receipt = deadlines.refuse_if_late(change.state, answer, receipt, was_queued=was_queued)
     follow(change, answer, receipt, was_queued=was_queued)
 
 
