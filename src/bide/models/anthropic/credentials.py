@@ -1,10 +1,19 @@
 """The SDK's client for the provider that `BIDE_PROVIDER` names, from that provider's own settings."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeAlias, cast
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
-from anthropic import AnthropicError, AsyncAnthropic, AsyncAnthropicBedrock, AsyncAnthropicVertex
+from anthropic import (
+    AnthropicError,
+    APIRequest,
+    AsyncAnthropic,
+    AsyncAnthropicBedrock,
+    AsyncAnthropicVertex,
+    AsyncAPIResponse,
+    AsyncCallNext,
+)
+from pydantic_core import PydanticSerializationError, to_json
 
 from bide.core.codes import Code
 from bide.core.errors import needs_extra, shorten
@@ -31,6 +40,20 @@ def client_from_environment() -> ApiClient:
     return client
 
 
+def adapted(client: ApiClient) -> ApiClient:
+    """Copy a client, to call it as Bide does. Temporal does the retrying, where it is durable and is seen."""
+    client = client.with_options(max_retries=0)
+    # The clouds' clients take the model's id out of the body, so they must encode it themselves.
+    return client.with_middleware(_encode_body) if provider_of(client) is ANTHROPIC else client
+
+
+async def _encode_body(request: APIRequest, call_next: AsyncCallNext) -> AsyncAPIResponse[Any]:
+    """Encode the body in the SDK's place. Its own encoder would take half the time of a late turn."""
+    with suppress(PydanticSerializationError):  # The SDK then says what is wrong with the body.
+        request.options.content, request.options.json_data = to_json(request.json), None
+    return await call_next(request)
+
+
 def messages_of(client: ApiClient) -> "AsyncMessages":
     # The clouds' classes borrow this one's methods, which mypy cannot follow.
     return cast("AsyncMessages", client.beta.messages)
@@ -44,7 +67,7 @@ def provider_of(client: ApiClient) -> ClaudePlatform:
 
 def _anthropic() -> ApiClient:
     try:
-        client = AsyncAnthropic(max_retries=0)
+        client = AsyncAnthropic(max_retries=0, middleware=[_encode_body])
     except AnthropicError as error:
         raise _no_credentials(ANTHROPIC, error) from None
     if key := client.api_key or client.auth_token:

@@ -13,7 +13,7 @@ from bide.core.outcomes import Faulted, ModelReplied, Summarized
 from bide.core.transcript import Transcript, Usage, before_last_reply
 from bide.core.values import digest
 from bide.models.anthropic import errors, stop_reasons
-from bide.models.anthropic.credentials import ApiClient, client_from_environment, provider_of
+from bide.models.anthropic.credentials import ApiClient, adapted, client_from_environment, provider_of
 from bide.models.anthropic.providers import ANTHROPIC
 from bide.models.anthropic.request import ModelRequest, model_request, summary_request
 from bide.models.anthropic.streaming import StreamedReply
@@ -42,8 +42,7 @@ class Claude:
     name: str | None = None
 
     def __init__(self, client: ApiClient | None = None, store: Store | None = None) -> None:
-        # Temporal does the retrying, where it is durable and can be seen.
-        self._connection = Connection(client_from_environment, client and client.with_options(max_retries=0))
+        self._connection = Connection(client_from_environment, client and adapted(client))
         self.refused_formats: set[str] = set()
         """Digests of each model and output format that the server has refused."""
         self._attachments = Attachments(store or Store.for_folder(Path.cwd()))
