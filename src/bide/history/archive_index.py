@@ -14,7 +14,7 @@ import re
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import groupby
 from time import monotonic
 from typing import NamedTuple, TypeAlias
@@ -35,6 +35,7 @@ from bide.storage.encryption import decrypt_if_ours, encrypt_if_on
 from bide.storage.store import STORE_IS_DOWN, Store
 
 _WHOLE = "complete"
+"""Marks the index as whole, and holds the time at which that was last checked."""
 _UNKNOWN = "000000"
 """In a name, for when a run began if its execution could not be read."""
 _FOLDER = re.compile(r"\d{8}_\d{6}")
@@ -178,8 +179,13 @@ class ArchiveIndex:
         for entry in indexed:
             if entry.archived not in kept:
                 await asyncio.to_thread(self._delete_if_orphaned, entry)
-        await asyncio.to_thread(self._store.write, self._prefix, _WHOLE, b"")
+        await asyncio.to_thread(self._store.write, self._prefix, _WHOLE, _stamp(datetime.now(UTC)).encode())
         return sum(added)
+
+    def was_completed_since(self, since: datetime) -> bool:
+        with suppress(BideError):
+            return self._store.read(self._prefix, _WHOLE) >= _stamp(since).encode()
+        return False
 
     async def pack(self, closed_since: datetime | None = None) -> None:
         """Bring the packs up to date, for the days since this time."""
