@@ -26,6 +26,8 @@ DEFAULTS = {
 # A new namespace's settings are seen sooner than by default, which changes no limit.
 _STRICT = DEFAULTS | {"system.namespaceCacheRefreshInterval": '"0.25s"'}
 _PLAIN = ("--ip=127.0.0.1", "--headless", "--log-level=error")
+# Nobody reads a test server's metrics.
+_FEW_METRICS = {f"metrics.breakdownBy{tag}": "false" for tag in ("TaskQueue", "Partition", "BuildID")}
 
 
 def quick_server(folder):
@@ -35,10 +37,7 @@ def quick_server(folder):
     sweeps = {f"history.{queue}ProcessorUpdateAckInterval": '"0.5s"' for queue in ("transfer", "visibility")}
     # Each test has a task queue of its own, and four partitions of it cost a tenth more.
     partitions = {f"matching.numTaskqueue{side}Partitions": "1" for side in ("Read", "Write")}
-    # Nobody reads its metrics, and production too keeps search attributes in a cache.
-    spared = {f"metrics.breakdownBy{tag}": "false" for tag in ("TaskQueue", "Partition", "BuildID")}
-    spared["system.forceSearchAttributesCacheRefreshOnRead"] = "false"
-    return _server(folder, flags, sweeps | partitions | spared)
+    return _server(folder, flags, sweeps | partitions)
 
 
 def strict_server(folder, overrides=None):
@@ -54,7 +53,7 @@ async def strict_command():
 async def _command(flags, config):
     command = [await temporal_binary(), "server", "start-dev", "-f", "temporal.db", *flags]
     command += ["--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=OFF"]
-    return command + [f"--dynamic-config-value={name}={value}" for name, value in config.items()]
+    return command + [f"--dynamic-config-value={key}={text}" for key, text in (config | _FEW_METRICS).items()]
 
 
 async def new_namespace(address):

@@ -38,6 +38,8 @@ FLAGS = (
     # By default a busy shard looks for new tasks only every 50 ms, and this server has one shard.
     "--dynamic-config-value=history.transferProcessorMaxPollRPS=1000",
     '--dynamic-config-value=history.workflowIdReuseMinimalInterval="0s"',
+    # As in production. A development server would read the cluster's record for each use of an attribute.
+    "--dynamic-config-value=system.forceSearchAttributesCacheRefreshOnRead=false",
     f'--dynamic-config-value=system.namespaceCacheRefreshInterval="{_NAMESPACE_REFRESH_SECONDS}s"',
 )
 
