@@ -5,6 +5,7 @@ import asyncio
 import gc
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -30,6 +31,13 @@ async def main(trial):
             await asyncio.sleep(PROGRESS_SECONDS)
             print(trial.progress(), file=sys.stderr)
 
+    def cut_short():
+        print("Finishing the runs that have begun. Press Ctrl-C again to quit at once.", file=sys.stderr)
+        trial.cut_short()
+        loop.remove_signal_handler(signal.SIGINT)
+
+    loop = asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGINT, cut_short)
     folder = Path(tempfile.mkdtemp(prefix="bide-crash-"))
     print(f"{trial.runs} runs with seed {trial.seed}, in {folder}", file=sys.stderr)
     showing = asyncio.create_task(show_progress())

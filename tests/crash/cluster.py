@@ -18,6 +18,9 @@ EXEC = "import os, sys; os.execv(sys.argv[1], sys.argv[1:])"
 ROLLOVER_EVENTS = 50
 RUNS_A_ROUND = 100
 KILLS_A_ROUND = 5
+# Temporal takes half of the CPU. These cut its share, and change none of its limits.
+THRIFTY_GO = {"GOGC": "400", "GOMAXPROCS": "1"}
+LARGE_CACHE = "--sqlite-pragma=cache_size=-256000"
 
 
 class Service:
@@ -72,7 +75,7 @@ class Cluster:
             if not name.upper().startswith(("TEMPORAL_", "ANTHROPIC_", "OPENAI_", "BIDE_", "OTEL_"))
             or name == "BIDE_TEMPORAL_BINARY"
         }
-        env |= model.env | {"TEMPORAL_CONFIG_FILE": os.devnull, "no_proxy": "127.0.0.1"}
+        env |= model.env | THRIFTY_GO | {"TEMPORAL_CONFIG_FILE": os.devnull, "no_proxy": "127.0.0.1"}
 
         def start(name, greeting, *args):
             service = Service(name, args, greeting, folder, env)
@@ -80,7 +83,7 @@ class Cluster:
             return service
 
         try:
-            command = await strict_command()
+            command = [*await strict_command(), LARGE_CACHE]
             with socket.create_server(("127.0.0.1", 0)) as listener:
                 port = listener.getsockname()[1]
             cluster.temporal = start("temporal", "Server:", "-c", EXEC, *command, f"--port={port}")
@@ -111,23 +114,25 @@ class Cluster:
             await asyncio.sleep(0.5)
         return dice.choice(urls)
 
-    async def wreck(self, dice, runs, progress, prepare_outage):
+    async def wreck(self, dice, progress, prepare_outage):
         """Kill every process once a round, spreading the kills over the runs as they start.
 
         In every other round both workers die together. `prepare_outage` gives what to do while they are down.
         """
-        rounds = -(-runs // RUNS_A_ROUND)
-        marks = iter(sorted(dice.randrange(runs) for _ in range(rounds * KILLS_A_ROUND)))
+        rounds = -(-progress.runs // RUNS_A_ROUND)
+        marks = iter(sorted(dice.randrange(progress.runs) for _ in range(rounds * KILLS_A_ROUND)))
 
         async def next_mark():
             mark = next(marks)
-            while progress.started <= mark:
+            while progress.started <= mark < progress.runs:
                 await asyncio.sleep(0.1)
             await asyncio.sleep(dice.uniform(0, 0.5))
+            return mark
 
         for number in range(rounds):
-            await next_mark()
-            trapping = self._trap_worker(lambda: progress.finished == runs)
+            if await next_mark() >= progress.runs:  # The trial was cut short.
+                return
+            trapping = self._trap_worker(lambda: progress.finished == progress.runs)
             if number % 2:
                 dead = [await trapping or self.workers[0]]
                 await self._kill(*dead)

@@ -94,6 +94,10 @@ class Trial:
         for detail in deaths + model.breaches:
             self._note(Violation("-", "service failed", detail))
 
+    def cut_short(self):
+        """Start no more runs. Those that have begun are still seen through and checked."""
+        self.runs = self.started
+
     async def _drive(self, cluster, temporal, tokens, driven):
         outages = count(1)
 
@@ -119,7 +123,7 @@ class Trial:
             return senders.straddle_deadlines
 
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(cluster.wreck(Random(f"{self.seed} kills"), self.runs, self, prepare_outage))
+            tasks.create_task(cluster.wreck(Random(f"{self.seed} kills"), self, prepare_outage))
             for _ in range(RUNS_AT_ONCE):
                 tasks.create_task(lane())
 
