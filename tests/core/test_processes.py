@@ -310,20 +310,6 @@ def test_a_withdrawal_after_the_deadline_waits_for_an_edit_that_may_reopen_the_r
     assert (bool(running(bench)), bench.state.requests) == (count == 1, [])
 
 
-@pytest.mark.parametrize(("days", "outcome"), [([0], "withdrawn"), ([2], "expired"), ([0, 2], "withdrawn")])
-def test_a_withdrawal_behind_an_edit_that_is_refused_counts_only_if_it_came_in_time(days, outcome):
-    bench = asking(FINANCE)
-    request = bench.request.id
-    act(bench, "ana", edit={"amount": 400})
-    for each in days:
-        bench.now += each * DAY
-        assert act(bench, "sam", "withdraw", ["operators"]).verdict == "queued"
-    bench.now += 2 * DAY
-    bench.end(bench.step(Expire), TimerFired())
-    bench.end(bench.step(CheckEdit), Faulted(reason="policy_failed", message="No."))
-    assert bench.state.closed[request].how == outcome
-
-
 @pytest.mark.parametrize(("days", "runs"), [(0.5, False), (1, True), (3, True)])
 def test_an_editors_vote_stands_only_if_it_surely_beat_the_new_deadline(days, runs):
     bench = asking(FINANCE)

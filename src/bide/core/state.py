@@ -198,8 +198,6 @@ class OpenRequest(MutableModel):
     """The number of the step that times its deadline."""
     overdue: Sparse[bool] = False
     """Its deadline has passed. It closes once the answers that came in time have been judged."""
-    late: Sparse[list[Answer]] = []
-    """The queued withdrawals that came after its deadline. They count only for a request in its place."""
     retry: Step | None = None
     """For a frame's fault, the step to try again; without one, the frame goes back to its model."""
 

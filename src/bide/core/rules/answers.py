@@ -19,7 +19,8 @@ _UNCOUNTED_KEPT = 200
 
 def receive(change: Change, answer: Answer, *, was_queued: bool = False) -> None:
     receipt = judge(change.state, answer)
-    receipt = deadlines.refuse_if_late(change.state, answer, receipt, was_queued=was_queued)
+    if not was_queued:
+        receipt = deadlines.refuse_if_late(change.state, answer, receipt)
     follow(change, answer, receipt, was_queued=was_queued)
 
 

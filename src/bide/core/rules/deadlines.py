@@ -65,23 +65,18 @@ def close_overdue(change: Change) -> None:
                 results.finish(change, waiting.place, told)
 
 
-def refuse_if_late(state: State, answer: Answer, receipt: Receipt, *, was_queued: bool) -> Receipt:
-    """Refuse an answer that came after the deadline, while those that came in time keep its request open.
+def refuse_if_late(state: State, answer: Answer, receipt: Receipt) -> Receipt:
+    """Keep a late answer from joining those that came in time, and are queued.
 
-    A late withdrawal first waits behind them, since an edit can reopen the request with a new deadline.
+    A withdrawal may join them, since an edit among them can reopen the request with a new deadline.
     """
-    waiting = state.open.get(state.target_of(answer))
-    if not (waiting and waiting.overdue and receipt.verdict in ("queued", "accepted")):
+    if receipt.verdict != "queued" or answer.action == "withdraw":
         return receipt
-    too_late = Receipt(request=answer.request, verdict="already_decided", detail=_detail(waiting))
-    if was_queued:
-        return too_late if answer in waiting.late else receipt
-    if answer.action == "withdraw":
-        if answer not in state.queued:
-            waiting.late.append(answer)
+    if not (waiting := state.open[state.target_of(answer)]).overdue:
         return receipt
-    is_retry = answer.key and any(keys.is_retry(answer, of=each) for each in state.queued)
-    return too_late if receipt.verdict == "queued" and not is_retry else receipt
+    if answer.key and any(keys.is_retry(answer, of=each) for each in state.queued):
+        return receipt
+    return Receipt(request=answer.request, verdict="already_decided", detail=_detail(waiting))
 
 
 def _detail(waiting: OpenRequest) -> str:
