@@ -310,6 +310,17 @@ def test_a_withdrawal_after_the_deadline_waits_for_an_edit_that_may_reopen_the_r
     assert (bool(running(bench)), bench.state.requests) == (count == 1, [])
 
 
+def test_a_late_withdrawal_behind_an_edit_that_is_refused_stops_the_edits_retry_too():
+    bench = asking(FINANCE)
+    request = bench.request.id
+    act(bench, "ana", edit={"amount": 400}, key="k")
+    bench.now += 2 * DAY
+    assert act(bench, "sam", "withdraw", ["operators"]).verdict == "queued"
+    assert act(bench, "ana", edit={"amount": 400}, key="k").verdict == "queued"
+    bench.end(bench.step(CheckEdit), Faulted(reason="policy_failed", message="No."))
+    assert (bench.state.closed[request].how, bench.state.queued) == ("withdrawn", [])
+
+
 @pytest.mark.parametrize(("days", "runs"), [(0.5, False), (1, True), (3, True)])
 def test_an_editors_vote_stands_only_if_it_surely_beat_the_new_deadline(days, runs):
     bench = asking(FINANCE)

@@ -163,7 +163,7 @@ class Referee:
         self.planned = dict(errands_in(evidence.plan))
         for errand, (_, arguments) in past.repeats.items():
             self.planned[errand + AGAIN] = arguments | {"tool": "pay"}
-        self.cases = {}
+        self.cases, self._past = {}, past
         for each in evidence.requests:
             errand = past.errand_at(each["body"], opened_at(each))
             self.cases[each["id"]] = Case(each["id"], each["kind"], errand, each)
@@ -283,6 +283,8 @@ class Referee:
         if case := self._target(answer):
             self._bring_up_to(case, at)
             case.saw_edit |= bool(answer["edit"])
+            if answer["action"] == "withdraw" and self._outlived_its_deadline(case):
+                case.outcome = None
         self.rulings.append((answer, verdicts := self.weigh(answer, groups)))
         if not verdicts <= COUNTED:
             return
@@ -297,6 +299,12 @@ class Referee:
                 self._count(case, answer, groups, at)
             case action if action not in REMARKS:
                 case.winner, case.outcome, case.at, case.voters = answer, action, at, set()
+
+    def _outlived_its_deadline(self, case):
+        """Whether a late withdrawal found an edit still waiting for a worker. Only the outcome shows that."""
+        if not (case.outcome == "expired" and case.saw_edit):
+            return False
+        return any("Withdrawn by" in text for text in self._past.told(case.errand))
 
     def _count(self, case, answer, groups, at):
         after = self._after_approval(case, answer, groups)
