@@ -50,7 +50,8 @@ def adapted(client: ApiClient) -> ApiClient:
 async def _encode_body(request: APIRequest, call_next: AsyncCallNext) -> AsyncAPIResponse[Any]:
     """Encode the body in the SDK's place. Its own encoder would take half the time of a late turn."""
     with suppress(PydanticSerializationError):  # The SDK then says what is wrong with the body.
-        request.options.content, request.options.json_data = to_json(request.json), None
+        if request.json is not None:
+            request.options.content, request.options.json_data = to_json(request.json), None
     return await call_next(request)
 
 
