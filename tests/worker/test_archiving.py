@@ -130,6 +130,25 @@ async def test_the_checkpoint_waits_for_a_run_whose_key_this_worker_lacks(lab, s
     assert await swept(locked)
 
 
+async def test_workers_that_sweep_at_once_take_the_runs_in_different_orders(lab, store, monkeypatch):
+    runs = [await lab.client.request_approval("Pay.") for _ in range(12)]
+    for run in runs:
+        await lab.temporal.get_workflow_handle(run.id).terminate()
+    taken = []
+
+    async def note(_archive, run, _execution):
+        taken.append(run)
+
+    async def whole_order():
+        taken.clear()
+        await Sweeper(lab.temporal, store, lab.task_queue).sweep()
+        return len(taken) == len(runs) and list(taken)
+
+    monkeypatch.setattr(Archive, "keep_closed", note)
+    one, other = await eventually(whole_order), await eventually(whole_order)
+    assert one != other and sorted(one) == sorted(other)
+
+
 async def test_a_run_that_cannot_be_folded_is_archived_and_a_list_names_it(lab, store, monkeypatch):
     runs = [await written(lab, kind) for kind in ("newer-step", "too-deep", "unlabelled-timer")]
     for run in runs:

@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime, timedelta
+from secrets import token_hex
 from typing import NamedTuple, NoReturn
 
 import structlog
@@ -29,7 +30,7 @@ SWEEP_EVERY = timedelta(seconds=10)
 # How far out of order visibility may list closes.
 _OVERLAP = timedelta(minutes=10)
 _SWEEPS_IN_RETENTION = 10
-_SAVE_EVERY = 100
+_BATCH = 100
 
 log = structlog.get_logger()
 
@@ -68,6 +69,7 @@ class Sweeper:
         self._archive = Archive(temporal, store)
         self._visibility = Visibility(temporal, task_queue)
         self._entry = ("archive-checkpoints", temporal.namespace), digest(task_queue)[:24]
+        self._salt = token_hex()
         self._settled: set[_Closed] = set()
         self._unreadable: set[_Closed] = set()
 
@@ -89,13 +91,21 @@ class Sweeper:
         closed = {_Closed(hit.close_time, hit.id, hit.run_id) async for hit in hits if hit.close_time}
         self._settled &= closed
         self._unreadable &= closed
-        for count, each in enumerate(sorted(closed), 1):
-            if each not in self._settled:
+        oldest_first = sorted(closed)
+        for batch in (oldest_first[first : first + _BATCH] for first in range(0, len(closed), _BATCH)):
+            for each in self._in_own_order(batch):
                 await self._keep(each)
-            if count % _SAVE_EVERY == 0 or count == len(closed):
-                reached = min([each, *self._unreadable]).at
-                if checkpoint is None or reached > checkpoint:
-                    await asyncio.to_thread(self._store.write, *self._entry, reached.isoformat().encode())
+            reached = min([batch[-1], *self._unreadable]).at
+            if checkpoint is None or reached > checkpoint:
+                await asyncio.to_thread(self._store.write, *self._entry, reached.isoformat().encode())
+
+    def _in_own_order(self, batch: list[_Closed]) -> list[_Closed]:
+        """Shuffle the runs that are left to do, but not a run's executions.
+
+        Workers that took them in one order would fall into step, and each archive them all.
+        """
+        left = (each for each in batch if each not in self._settled)
+        return sorted(left, key=lambda each: digest(self._salt, each.run))
 
     async def _keep(self, closed: _Closed) -> None:
         logger = log.bind(run=closed.run, execution=closed.execution)
