@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections import Counter
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
@@ -18,6 +19,7 @@ from bide.history.record import History, Record
 from bide.storage.encryption import cipher
 from bide.storage.store import Store
 from bide.testing import ScriptedModel
+from bide.worker import indexing
 from tests.cli.test_archive import KEY, NEWER_KEY, Retention
 from tests.golden import files as golden
 from tests.support.waiting import eventually
@@ -40,6 +42,14 @@ class CountingStore(Store):
     def names(self, prefix):
         self.listed += (names := super().names(prefix))
         return names
+
+
+class Stopped(Exception):
+    pass
+
+
+async def stop(_seconds):
+    raise Stopped
 
 
 @pytest.fixture
@@ -203,6 +213,23 @@ async def test_a_worker_indexes_what_the_first_release_archived(lab, store, monk
     store.reads = []
     assert await ids(lab, store) == ["old"]
     assert [name.rpartition(".")[2] for name in store.reads] == ["pack"]
+
+
+@pytest.mark.parametrize(
+    ("checked_ago", "lists"), [(timedelta(minutes=1), False), (timedelta(hours=1), True)]
+)
+async def test_a_worker_that_starts_just_after_a_check_does_not_list_the_archive(
+    lab, store, monkeypatch, checked_ago, lists
+):
+    a_year(lab, store)
+    index = await indexed(lab, store)
+    later = datetime.now(UTC) + checked_ago
+    monkeypatch.setattr(indexing, "datetime", SimpleNamespace(now=lambda _zone: later))
+    monkeypatch.setattr(indexing, "asyncio", SimpleNamespace(to_thread=asyncio.to_thread, sleep=stop))
+    store.listed = []
+    with pytest.raises(Stopped):
+        await indexing.maintain(index)
+    assert bool(store.listed) == lists
 
 
 async def test_a_run_of_several_executions_is_one_row_with_its_cost(lab, store):
