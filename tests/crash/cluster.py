@@ -19,7 +19,7 @@ ROLLOVER_EVENTS = 50
 RUNS_A_ROUND = 100
 KILLS_A_ROUND = 5
 # Temporal takes half of the CPU. These cut its share, and change none of its limits.
-THRIFTY_GO = {"GOGC": "400", "GOMAXPROCS": "1"}
+LESS_COLLECTING = {"GOGC": "400"}
 LARGE_CACHE = "--sqlite-pragma=cache_size=-256000"
 
 
@@ -75,7 +75,7 @@ class Cluster:
             if not name.upper().startswith(("TEMPORAL_", "ANTHROPIC_", "OPENAI_", "BIDE_", "OTEL_"))
             or name == "BIDE_TEMPORAL_BINARY"
         }
-        env |= model.env | THRIFTY_GO | {"TEMPORAL_CONFIG_FILE": os.devnull, "no_proxy": "127.0.0.1"}
+        env |= model.env | LESS_COLLECTING | {"TEMPORAL_CONFIG_FILE": os.devnull, "no_proxy": "127.0.0.1"}
 
         def start(name, greeting, *args):
             service = Service(name, args, greeting, folder, env)

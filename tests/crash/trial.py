@@ -31,7 +31,7 @@ from tests.crash.senders import PATIENCE, AgentlessSenders, BulkSenders, OutageS
 from tests.support.waiting import eventually
 
 # Enough to keep the cores busy while some runs wait out a lost call.
-RUNS_AT_ONCE = 80
+RUNS_AT_ONCE = 60
 
 
 @dataclass
