@@ -1,4 +1,4 @@
-"""The floor for `bide answer`: the bare script, with typer and pydantic, reading its signal back.
+"""What the libraries of `bide answer` cost: the bare script with typer and pydantic, reading its signal back.
 
 It has two arguments, one model and no rules. Like `bide answer`, it starts with no garbage collection.
 """

@@ -6,7 +6,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import closing
-from typing import TypeVar, cast
+from typing import Final, TypeVar, cast
 from uuid import uuid4
 
 import psutil
@@ -19,7 +19,7 @@ from benchmarks.rig import Rig, cpu_ms, family_cpu_ms
 from bide.storage.store import Store
 
 BIDE, BARE_BIDE, BY_HAND, PEER = "Bide", "Bide, bare client", "Hand-written", "Pydantic AI"
-FLOOR = "Hand-written, with an inbox"
+WITH_AN_INBOX, WITH_RECORDS = "Hand-written, with an inbox", "Hand-written, with Bide's records"
 LANGGRAPH, LANGGRAPH_DELTAS = "LangGraph", "LangGraph, delta channel"
 
 _CHECKPOINT_BYTES = """
@@ -32,6 +32,7 @@ SELECT sum(bytes) FROM (
 
 _T = TypeVar("_T")
 
+_SIGNALLED: Final = "workflow_execution_signaled_event_attributes"
 _ENDS_OF_A_PAUSING_TASK = (
     "workflow_task_completed_event_attributes",
     "upsert_workflow_search_attributes_event_attributes",
@@ -99,6 +100,15 @@ class PlainRun(TemporalRun):
 
     async def result(self) -> object:
         return await self.handle.result()
+
+
+class ReadBackRun(PlainRun):
+    """A plain run whose client waits to see each answer in history, which is the least for a verdict."""
+
+    async def answer(self, cue: str) -> None:
+        await super().answer(cue)
+        while not any(event.HasField(_SIGNALLED) for event in self._history.current_page or ()):
+            await self._history.fetch_next_page()
 
 
 class BareBideRun(PlainRun):
@@ -230,6 +240,14 @@ class BareBide(Contender):
         return BareBideRun(self.rig.temporal, await self._start("BideRun", {"agent": "bench", "prompt": cue}))
 
 
+class WithRecords(Contender):
+    def __init__(self, rig: Rig) -> None:
+        super().__init__(rig, WITH_RECORDS, "with_records")
+
+    async def start(self, cue: str) -> Run:
+        return ReadBackRun(self.rig.temporal, await self._start("Agent", cue))
+
+
 class LangGraph(Contender):
     port: int
 
@@ -253,8 +271,8 @@ def by_hand(rig: Rig) -> Contender:
     return Contender(rig, BY_HAND, "by_hand")
 
 
-def floor(rig: Rig) -> Contender:
-    return Contender(rig, FLOOR, "with_an_inbox")
+def floors(rig: Rig) -> list[Contender]:
+    return [Contender(rig, WITH_AN_INBOX, "with_an_inbox"), WithRecords(rig)]
 
 
 def peer(rig: Rig, python: str) -> Contender:

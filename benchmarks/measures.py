@@ -22,10 +22,11 @@ from benchmarks.contenders import (
     BARE_BIDE,
     BIDE,
     BY_HAND,
-    FLOOR,
     LANGGRAPH,
     LANGGRAPH_DELTAS,
     PEER,
+    WITH_AN_INBOX,
+    WITH_RECORDS,
     BareBide,
     Bide,
     BideRun,
@@ -35,7 +36,7 @@ from benchmarks.contenders import (
     RunEnded,
     TemporalRun,
     by_hand,
-    floor,
+    floors,
     many,
     peer,
 )
@@ -105,7 +106,7 @@ def _compared(
     targets: _Targets,
 ) -> list[Figure]:
     figures = []
-    for name in (name for name in (BY_HAND, FLOOR, PEER, LANGGRAPH) if name in samples):
+    for name in (name for name in (BY_HAND, WITH_AN_INBOX, WITH_RECORDS, PEER, LANGGRAPH) if name in samples):
         figure = Figure(title=title, unit=unit, bide=samples[BIDE], against=name, baseline=samples[name])
         if name in targets:
             figure.bound, figure.target = targets[name]
@@ -137,7 +138,7 @@ async def latency(rig: Rig, plan: Plan) -> Findings:
     async def answered(contender: Contender) -> float:
         return await _answer_to_close(await contender.waiting())
 
-    field = await _field(rig, plan, BareBide(rig), floor(rig))
+    field = await _field(rig, plan, BareBide(rig), *floors(rig))
     samples = await _interleaved(
         plan.answers, {name: partial(answered, each) for name, each in field.items()}
     )
@@ -152,7 +153,7 @@ def _cpu_so_far(contender: Contender) -> dict[str, float]:
 
 
 async def throughput(rig: Rig, plan: Plan) -> Findings:
-    field = await _field(rig, plan, BareBide(rig), floor(rig))
+    field = await _field(rig, plan, BareBide(rig), *floors(rig))
 
     async def batch(contender: Contender) -> tuple[float, dict[str, float]]:
         before = _cpu_so_far(contender)
@@ -407,16 +408,18 @@ async def command(rig: Rig, plan: Plan) -> Findings:
         await run.finished()
         return elapsed
 
-    bare, least = "A bare script", "A script with typer and pydantic"
+    bare, libraries, fold = "A bare script", "A script with typer and pydantic", "A script with only the fold"
     trials = {
         BIDE: partial(process, bide, str(Path(sys.executable).with_name("bide")), "answer"),
         bare: partial(process, plain, sys.executable, "-m", "benchmarks.bare_signal"),
-        least: partial(process, plain, sys.executable, "-m", "benchmarks.bare_verdict"),
+        libraries: partial(process, plain, sys.executable, "-m", "benchmarks.bare_verdict"),
+        fold: partial(process, bide, sys.executable, "-m", "benchmarks.bare_fold"),
     }
     samples = await _interleaved(plan.rounds, trials)
     figure = partial(Figure, title="bide answer, whole process", unit="ms", bide=samples[BIDE])
     yield figure(against=bare, baseline=samples[bare], target=1.3)
-    yield figure(against=least, baseline=samples[least])
+    for floor in (libraries, fold):
+        yield figure(against=floor, baseline=samples[floor])
 
 
 MEASURES = {

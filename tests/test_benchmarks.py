@@ -25,7 +25,7 @@ async def test_the_agents_still_run_and_every_sample_is_kept(temporal_address, t
 
     results = await measure(["latency"], Plan(warm_ups=0, answers=2), tmp_path / "results.json")
 
-    assert [(len(each.bide), len(each.baseline)) for each in results.figures] == [(2, 2)] * 3
+    assert [(len(each.bide), len(each.baseline)) for each in results.figures] == [(2, 2)] * 4
     assert Results.model_validate_json((tmp_path / "results.json").read_text()) == results
 
 

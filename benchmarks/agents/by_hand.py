@@ -2,11 +2,12 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
 from anthropic import AsyncAnthropic
-from anthropic.types import ToolParam
+from anthropic.types import Message, ToolParam
 from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.worker import Worker
@@ -23,12 +24,16 @@ claude = AsyncAnthropic(max_retries=0)
 fetch = activity.defn(script.fetch)
 
 
-@activity.defn
-async def call_model(messages: list[Any]) -> list[Any]:
+async def ask_claude(messages: list[Any]) -> Message:
     async with claude.messages.stream(
         model=script.MODEL, max_tokens=script.MAX_TOKENS, system=script.SYSTEM, tools=TOOLS, messages=messages
     ) as stream:
-        return [block.to_dict() for block in (await stream.get_final_message()).content]
+        return await stream.get_final_message()
+
+
+@activity.defn
+async def call_model(messages: list[Any]) -> list[Any]:
+    return [block.to_dict() for block in (await ask_claude(messages)).content]
 
 
 @workflow.defn(name="Agent", sandboxed=False)
@@ -40,6 +45,9 @@ class Agent:
     def answer(self, text: str) -> None:
         self.answers.put_nowait(text)
 
+    async def reply(self, messages: list[Any]) -> list[Any]:
+        return await workflow.execute_activity(call_model, messages, start_to_close_timeout=TIMEOUT)
+
     async def ask(self, question: str) -> str:
         return await self.answers.get()
 
@@ -47,7 +55,7 @@ class Agent:
     async def run(self, prompt: str) -> str:
         messages: list[Any] = [{"role": "user", "content": prompt}]
         while True:
-            reply = await workflow.execute_activity(call_model, messages, start_to_close_timeout=TIMEOUT)
+            reply = await self.reply(messages)
             last = reply[-1]
             if last["type"] == "text":
                 return str(last["text"])
@@ -60,10 +68,10 @@ class Agent:
             messages += [{"role": "assistant", "content": reply}, {"role": "user", "content": [result]}]
 
 
-async def main(agent: type[Agent]) -> None:
+async def main(agent: type[Agent], *more: Callable[..., Any]) -> None:
     client = await Client.connect(os.environ["TEMPORAL_ADDRESS"])
     queue = os.environ["BIDE_TASK_QUEUE"]
-    async with Worker(client, task_queue=queue, workflows=[agent], activities=[call_model, fetch]):
+    async with Worker(client, task_queue=queue, workflows=[agent], activities=[call_model, fetch, *more]):
         print(script.READY, flush=True)
         await asyncio.Future()
 
