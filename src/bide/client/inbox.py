@@ -4,6 +4,7 @@ Visibility cannot sort, so the client does: it reads every waiting run that may 
 Where there are too many for that, the list keeps visibility's order throughout, and says so.
 """
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable
 
 from temporalio.client import WorkflowExecution
@@ -42,13 +43,13 @@ class InboxReader:
         if cursor and cursor.section == "sorted":
             return await self._sort(cursor)
         runs = await self._visibility.count(WAITING, *self._tagged)
-        unbegun = await self._visibility.count(OPEN, UNBEGUN) if runs > MOST_UNBEGUN else 0
-        if cursor is None and runs <= MOST_SORTED and unbegun <= MOST_UNBEGUN:
+        if cursor is None and runs <= MOST_SORTED and not await self._has_many_unbegun(runs):
             return await self._sort(None)
-        found = await scan(self._in_run_order(cursor), self._pick, query.limit)
+        # Each count goes through the whole backlog, so the page is read meanwhile.
+        reading = scan(self._in_run_order(cursor), self._pick, query.limit)
+        found, estimate = await asyncio.gather(reading, self._estimate(runs))
         if cursor is None and found.following is None:
             return self.only_page(found.items)
-        estimate = await self._estimate(runs) if query.is_countable and unbegun <= MOST_UNBEGUN else None
         note = " ".join(filter(None, [_UNSORTED, found.shortfall]))
         following = found.following.write() if found.following else None
         return Page(found.items, following, total=estimate, note=note)
@@ -63,8 +64,13 @@ class InboxReader:
         page = self._sorted({each.id: each for each in requests}.values())
         return Page(page, total=len(page))
 
-    async def _estimate(self, runs: int) -> int:
-        """Count the runs whose tags fit, without those of format 1 that only might."""
+    async def _has_many_unbegun(self, runs: int) -> bool:
+        return runs > MOST_UNBEGUN and await self._visibility.count(OPEN, UNBEGUN) > MOST_UNBEGUN
+
+    async def _estimate(self, runs: int) -> int | None:
+        """Count the runs whose tags fit, without those of format 1 that only might. None if that misleads."""
+        if not self._query.is_countable or await self._has_many_unbegun(runs):
+            return None
         tagged = [*map(has_any, self._query.by_tags_alone().tags())]
         return runs if tagged == self._tagged else await self._visibility.count(WAITING, *tagged)
 
