@@ -60,8 +60,8 @@ class Plan:
     peer_python: str | None = None
     warm_ups: int = 10
     answers: int = 120
-    batches: int = 5
-    batch: int = 150
+    batches: int = 9
+    batch: int = 100
     at_once: int = 50
     history_turns: int = 200
     late_turn: int = 1000

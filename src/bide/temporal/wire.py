@@ -43,6 +43,7 @@ STATUS = SearchAttributeKey.for_keyword("BideStatus")
 TAGS = SearchAttributeKey.for_keyword_list("BideTags")
 SEARCH_ATTRIBUTES = (STATUS, TAGS)
 
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _PLAIN = re.compile(r"[\w .,:/@+=#-]*")
 
 
@@ -122,7 +123,7 @@ def open_runs_query(task_queue: str) -> str:
 
 def moment(nanoseconds: int) -> datetime:
     """Convert Temporal's time to a datetime, cut to the millisecond so that all readers agree."""
-    return datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=nanoseconds // 1_000_000)
+    return _EPOCH + timedelta(milliseconds=nanoseconds // 1_000_000)
 
 
 def failure_text(failure: Failure) -> str:
