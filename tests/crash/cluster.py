@@ -120,7 +120,9 @@ class Cluster:
         In every other round both workers die together. `prepare_outage` gives what to do while they are down.
         """
         rounds = -(-progress.runs // RUNS_A_ROUND)
-        marks = iter(sorted(dice.randrange(progress.runs) for _ in range(rounds * KILLS_A_ROUND)))
+        # The two kills of an outage share a mark. Spare marks would leave the last runs in peace.
+        moments = rounds * KILLS_A_ROUND - len(range(0, rounds, 2))
+        marks = iter(sorted(dice.randrange(progress.runs) for _ in range(moments)))
 
         async def next_mark():
             mark = next(marks)

@@ -55,7 +55,7 @@ def file(number):
 
 
 def messages(number, dice):
-    """The run's follow-up messages. The first is so long, even compressed, that the chat is kept open."""
+    """The run's follow-up messages. The first is so long, even compressed, that the chat may stay open."""
     if not (length := {4: 4, 18: 7}.get(number % 20)):
         return []
     first, *rest = (f"{FOLLOW_UP} {place} to run-{number}." for place in range(1, length + 1))
