@@ -34,6 +34,7 @@ class InboxReader:
         self._runs = runs
         self._query = query
         self._tagged = [*map(has_any, query.tags())]
+        self._unbegun: int | None = None
 
     async def page(self) -> Page[Request]:
         query = self._query
@@ -46,10 +47,14 @@ class InboxReader:
         if cursor is None and runs <= MOST_SORTED and not await self._has_many_unbegun(runs):
             return await self._sort(None)
         # Each count goes through the whole backlog, so the page is read meanwhile.
-        reading = scan(self._in_run_order(cursor), self._pick, query.limit)
-        found, estimate = await asyncio.gather(reading, self._estimate(runs))
-        if cursor is None and found.following is None:
-            return self.only_page(found.items)
+        estimating = asyncio.create_task(self._estimate(runs))
+        try:
+            found = await scan(self._in_run_order(cursor), self._pick, query.limit)
+            if cursor is None and found.following is None:
+                return self.only_page(found.items)
+            estimate = await estimating
+        finally:
+            estimating.cancel()
         note = " ".join(filter(None, [_UNSORTED, found.shortfall]))
         following = found.following.write() if found.following else None
         return Page(found.items, following, total=estimate, note=note)
@@ -65,7 +70,9 @@ class InboxReader:
         return Page(page, total=len(page))
 
     async def _has_many_unbegun(self, runs: int) -> bool:
-        return runs > MOST_UNBEGUN and await self._visibility.count(OPEN, UNBEGUN) > MOST_UNBEGUN
+        if self._unbegun is None:
+            self._unbegun = await self._visibility.count(OPEN, UNBEGUN) if runs > MOST_UNBEGUN else 0
+        return self._unbegun > MOST_UNBEGUN
 
     async def _estimate(self, runs: int) -> int | None:
         """Count the runs whose tags fit, without those of format 1 that only might. None if that misleads."""

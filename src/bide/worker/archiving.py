@@ -84,7 +84,7 @@ class Sweeper:
             await asyncio.sleep((await self._pause()).total_seconds())
 
     async def sweep(self) -> None:
-        """Archive what has closed, oldest first. Raises `BideError` if Temporal or the store is down."""
+        """Archive what has closed, oldest batch first. Raises `BideError` if Temporal or the store fails."""
         checkpoint = await self._checkpoint()
         period = [after("CloseTime", checkpoint - _OVERLAP)] if checkpoint else []
         hits = self._visibility.hits("ExecutionStatus != 'Running'", *period)

@@ -17,7 +17,7 @@ log = structlog.get_logger()
 
 
 async def maintain(index: ArchiveIndex) -> None:
-    """Check the whole index at once and then now and again. In between, pack the latest days."""
+    """Check the whole index now and again. In between, pack the latest days."""
     # The check lists the whole archive, which the workers of one deploy need not each do.
     if await asyncio.to_thread(index.was_completed_since, datetime.now(UTC) - _ROUND):
         await asyncio.sleep(_ROUND.total_seconds())
