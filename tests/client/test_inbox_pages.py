@@ -1,6 +1,5 @@
 """One order, a count and a bound on the work, in lists of requests and of runs."""
 
-import asyncio
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -9,7 +8,6 @@ from bide import Agent, Approval, BideError, Fleet, tool
 from bide.client import inbox, oldest_first, scanning, search
 from bide.client.backend import backend_of
 from bide.client.filters import InboxQuery
-from bide.client.visibility import UNBEGUN
 from bide.core.payloads import AskQuestion
 from bide.core.views import listing
 from bide.history.execution import Execution
@@ -107,30 +105,27 @@ async def test_a_stage_that_passed_with_no_worker_is_listed_and_too_many_to_sort
     assert found[0].total is None and "2 runs were searched" in found[0].note
 
 
-async def test_a_large_inbox_neither_waits_for_a_count_that_it_does_not_need_nor_leaves_one_running(
-    lab, monkeypatch
+@pytest.mark.parametrize(
+    ("most_sorted", "order", "total"),
+    [(4, "AB", 3), (3, "CB", None), (2, "CB", 3)],
+    ids=["few", "too many with an unbegun run", "too many"],
+)
+async def test_a_first_page_takes_one_count_and_one_that_would_mislead_is_not_shown(
+    lab, monkeypatch, most_sorted, order, total
 ):
     async with lab.worker(CLERK):
-        await approvals(lab, "AB")
-        await indexed(lab, 2)
-    visibility, stalled = backend_of(lab.client).search.visibility, []
+        await approvals(lab, "ABC")
+        await indexed(lab, 3)
+    await lab.client.start("clerk", "Go.")
+    await indexed(lab, 1, "BideStatus IS NULL")
+    visibility, counted = backend_of(lab.client).search.visibility, []
     count = visibility.count
+    monkeypatch.setattr(visibility, "count", lambda *clauses: counted.append(clauses) or count(*clauses))
+    monkeypatch.setattr(inbox, "MOST_SORTED", most_sorted)
 
-    async def stalling(*clauses):
-        if UNBEGUN in clauses:
-            stalled.append(asyncio.current_task())
-            await asyncio.Future()
-        return await count(*clauses)
+    page = await lab.client.inbox(limit=2, groups=["ops"])
 
-    monkeypatch.setattr(visibility, "count", stalling)
-    monkeypatch.setattr(inbox, "MOST_SORTED", 1)
-    monkeypatch.setattr(inbox, "MOST_UNBEGUN", 1)
-
-    async with asyncio.timeout(10):
-        page = await lab.client.inbox(limit=5)
-
-    assert (titles([page]), page.total) == (["AB"], 2)
-    await eventually(stalled[0].cancelled)
+    assert (titles([page]), page.total, len(counted)) == ([order], total, 1)
 
 
 async def test_a_whole_inbox_comes_in_parts_in_the_same_order_and_the_first_reads_only_the_oldest(
@@ -219,10 +214,6 @@ async def test_runs_that_no_worker_has_begun_neither_slow_nor_hide_the_first_pag
     load, loaded = Execution.load, []
     monkeypatch.setattr(Execution, "load", lambda temporal, info: loaded.append(info) or load(temporal, info))
 
-    visibility, counted = backend_of(lab.client).search.visibility, []
-    count = visibility.count
-    monkeypatch.setattr(visibility, "count", lambda *clauses: counted.append(clauses) or count(*clauses))
-
     with monkeypatch.context() as patch:
         patch.setattr(inbox, "MOST_UNBEGUN", 5)
         for name, value in {"FEWEST_MISSES": 2, "SECONDS_FOR_MORE": 0}.items():
@@ -230,7 +221,6 @@ async def test_runs_that_no_worker_has_begun_neither_slow_nor_hide_the_first_pag
         page = await lab.client.inbox(limit=3)
         assert page == [request] and page.total is None
         assert len(loaded) <= 4
-        assert len(counted) == len(set(counted)) == 2
         assert [each.title for each in await lab.client.inbox(limit=3, cursor=page.next)] == ["Which?"]
 
     loaded.clear()

@@ -4,7 +4,6 @@ Visibility cannot sort, so the client does: it reads every waiting run that may 
 Where there are too many for that, the list keeps visibility's order throughout, and says so.
 """
 
-import asyncio
 from collections.abc import AsyncIterator, Iterable
 
 from temporalio.client import WorkflowExecution
@@ -15,7 +14,16 @@ from bide.client.listings import ListingReader
 from bide.client.oldest_first import oldest_first
 from bide.client.results import Page
 from bide.client.scanning import Hit, scan, take
-from bide.client.visibility import OPEN, SAYS_WAITING, UNBEGUN, WAITING, Visibility, has_any, up_to
+from bide.client.visibility import (
+    OPEN,
+    SAYS_WAITING,
+    UNBEGUN,
+    WAITING,
+    Visibility,
+    has_any,
+    is_unbegun,
+    up_to,
+)
 from bide.core.requests import Request
 from bide.core.views.listing import Listing
 
@@ -34,7 +42,6 @@ class InboxReader:
         self._runs = runs
         self._query = query
         self._tagged = [*map(has_any, query.tags())]
-        self._unbegun: int | None = None
 
     async def page(self) -> Page[Request]:
         query = self._query
@@ -42,19 +49,18 @@ class InboxReader:
         if cursor is None and query.limit is None:
             return self.only_page((await scan(self._in_run_order(None), self._pick_newest, None)).items)
         if cursor and cursor.section == "sorted":
-            return await self._sort(cursor)
-        runs = await self._visibility.count(WAITING, *self._tagged)
-        if cursor is None and runs <= MOST_SORTED and not await self._has_many_unbegun(runs):
-            return await self._sort(None)
-        # Each count goes through the whole backlog, so the page is read meanwhile.
-        estimating = asyncio.create_task(self._estimate(runs))
-        try:
-            found = await scan(self._in_run_order(cursor), self._pick, query.limit)
-            if cursor is None and found.following is None:
-                return self.only_page(found.items)
-            estimate = await estimating
-        finally:
-            estimating.cancel()
+            # The list may have grown since its first page, but by newer runs, which can be passed over.
+            return await self._sort(await self._newest(4 * MOST_SORTED), cursor)
+        # A count goes through the whole backlog, so there is just one: of the runs that are known to wait.
+        known = await self._visibility.count(OPEN, SAYS_WAITING, *map(has_any, query.by_tags_alone().tags()))
+        is_large = known > MOST_SORTED
+        if cursor is None and not is_large and _can_sort(hits := await self._newest(MOST_SORTED + 1)):
+            return await self._sort(hits, None)
+        found = await scan(self._in_run_order(cursor), self._pick, query.limit)
+        if cursor is None and found.following is None:
+            return self.only_page(found.items)
+        # Where other runs made the list too long to sort, a count without them would mislead.
+        estimate = known if is_large and query.is_countable else None
         note = " ".join(filter(None, [_UNSORTED, found.shortfall]))
         following = found.following.write() if found.following else None
         return Page(found.items, following, total=estimate, note=note)
@@ -69,26 +75,15 @@ class InboxReader:
         page = self._sorted({each.id: each for each in requests}.values())
         return Page(page, total=len(page))
 
-    async def _has_many_unbegun(self, runs: int) -> bool:
-        if self._unbegun is None:
-            self._unbegun = await self._visibility.count(OPEN, UNBEGUN) if runs > MOST_UNBEGUN else 0
-        return self._unbegun > MOST_UNBEGUN
+    async def _newest(self, count: int) -> list[WorkflowExecution]:
+        return await take(self._visibility.hits(WAITING, *self._tagged), count)
 
-    async def _estimate(self, runs: int) -> int | None:
-        """Count the runs whose tags fit, without those of format 1 that only might. None if that misleads."""
-        if not self._query.is_countable or await self._has_many_unbegun(runs):
-            return None
-        tagged = [*map(has_any, self._query.by_tags_alone().tags())]
-        return runs if tagged == self._tagged else await self._visibility.count(WAITING, *tagged)
-
-    async def _sort(self, cursor: Cursor | None) -> Page[Request]:
+    async def _sort(self, hits: list[WorkflowExecution], cursor: Cursor | None) -> Page[Request]:
         """Read a page on which each run's requests stand together, at the place of the first.
 
         The place is taken from the memo, even if that is behind. Otherwise a run whose stage passed with no
         worker would move when it was checked, to a page that does not check it.
         """
-        # The list may have grown since its first page, but by newer runs, which can be passed over.
-        hits = await take(self._visibility.hits(WAITING, *self._tagged), 4 * MOST_SORTED)
         sketches = await self._runs.sketches(hits, with_cards=bool(self._query.search))
         placed, counts = dict[str, Hit[WorkflowExecution]](), dict[str, int]()
         for hit, requests in zip(hits, map(self._fitting, sketches), strict=True):
@@ -153,6 +148,10 @@ class InboxReader:
 
     def _fitting(self, listed: Listing | None) -> list[Request]:
         return self._sorted(self._query.pick(listed)) if listed else []
+
+
+def _can_sort(hits: list[WorkflowExecution]) -> bool:
+    return len(hits) <= MOST_SORTED and sum(map(is_unbegun, hits)) <= MOST_UNBEGUN
 
 
 def _place_of(request: Request) -> Cursor:

@@ -16,13 +16,12 @@ from bide.client.prompts import with_prompt
 from bide.client.results import Page
 from bide.client.run_list import RunListReader
 from bide.client.scanning import take
-from bide.client.visibility import LARGEST_PAGE, OPEN_IN_FORMAT_1, WAITING, Visibility
+from bide.client.visibility import LARGEST_PAGE, OPEN_IN_FORMAT_1, WAITING, Visibility, is_unbegun
 from bide.core.requests import Request
 from bide.core.views.listing import Listing, RunSummary
 from bide.history.archive_index import ArchiveIndex
 from bide.history.execution import Execution
 from bide.history.unreadable import reading_run
-from bide.temporal import wire
 
 _T = TypeVar("_T")
 _Query = TypeVar("_Query", bound=ListQuery)
@@ -106,8 +105,8 @@ class Search:
     ) -> tuple[list[Listing], bool]:
         """Read the newest waiting runs from their memos, unchecked. Also say whether those were all."""
         hits = await take(self.visibility.hits(WAITING, *clauses, first=most + 1), most + 1)
-        begun = [hit for hit in hits[:most] if hit.typed_search_attributes.get(wire.STATUS)]
-        unbegun = [hit for hit in hits[:most] if not hit.typed_search_attributes.get(wire.STATUS)]
+        begun = [hit for hit in hits[:most] if not is_unbegun(hit)]
+        unbegun = [hit for hit in hits[:most] if is_unbegun(hit)]
         sketches = await runs.sketches([*begun, *unbegun[:most_unbegun]])
         return [each for each in sketches if each], len(sketches) == len(hits)
 

@@ -28,6 +28,10 @@ OPEN_IN_FORMAT_1 = f"({_FORMAT_1} AND {OPEN})"
 _WILDCARDS = {listing.ANY_OF_FORMAT_1: _FORMAT_1, listing.OPEN_OF_FORMAT_1: OPEN_IN_FORMAT_1}
 
 
+def is_unbegun(hit: WorkflowExecution) -> bool:
+    return not hit.typed_search_attributes.get(wire.STATUS)
+
+
 def has_any(tags: Sequence[str]) -> str:
     """Make a clause for runs with one of these tags, and for those whose tags are not known."""
     wanted = ", ".join(wire.quoted(tag) for tag in [*tags, listing.UNTAGGED] if tag not in _WILDCARDS)
