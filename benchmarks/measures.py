@@ -46,6 +46,7 @@ from benchmarks.rig import ROOT, Rig, cpu_ms, fresh_rig, kill
 from benchmarks.watching import followers, streaming
 from bide import web_app
 from bide.auth.tokens import TokenFile
+from bide.client.visibility import OPEN, SAYS_WAITING, Visibility
 
 Findings: TypeAlias = AsyncIterator[Figure | Table]
 _Targets: TypeAlias = Mapping[str, tuple[Bound, float]]
@@ -366,6 +367,9 @@ async def _first_pages(crowded: Bide, sparse: Bide, plan: Plan) -> Findings:
             raise RuntimeError(f"The list does not hold {size} requests of {count}.")
         return elapsed
 
+    async def counted() -> float:
+        return await _ms(Visibility(crowded.rig.temporal, crowded.queue).count(OPEN, SAYS_WAITING))
+
     many, few = plan.many_waiting, plan.few_waiting
     async with _signed_in(crowded) as of_many, _signed_in(sparse) as of_few:
         comparisons = {
@@ -374,15 +378,11 @@ async def _first_pages(crowded: Bide, sparse: Bide, plan: Plan) -> Findings:
         }
         for title, (with_many, with_few) in comparisons.items():
             await asyncio.gather(with_many(), with_few())
-            samples = await _interleaved(plan.rounds, {"many": with_many, "few": with_few})
-            yield Figure(
-                title=f"{title}, {many:,} waiting",
-                unit="ms",
-                bide=samples["many"],
-                against=f"{few} waiting",
-                baseline=samples["few"],
-                target=2,
-            )
+            samples = await _interleaved(plan.rounds, {"many": with_many, "few": with_few, "count": counted})
+            figure = partial(Figure, title=f"{title}, {many:,} waiting", unit="ms", bide=samples["many"])
+            yield figure(against=f"{few} waiting", baseline=samples["few"], target=2)
+            floor = [sum(each) for each in zip(samples["few"], samples["count"], strict=True)]
+            yield figure(against=f"{few} waiting, plus one count of {many:,}", baseline=floor)
 
 
 def _signed_in(bide: Bide) -> httpx2.AsyncClient:
