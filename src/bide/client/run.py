@@ -9,7 +9,8 @@ from uuid import uuid4
 from pydantic import TypeAdapter, ValidationError
 
 from bide.client.backend import Backend, backend_of
-from bide.client.callbacks import CallbackRunner, RunError, faulted
+from bide.client.callbacks import CallbackRunner, RunError
+from bide.client.endings import await_ending
 from bide.client.filters import AuditFilters
 from bide.client.replies import draft_answer
 from bide.client.results import Audit, RunView, archived_view, run_view
@@ -20,12 +21,13 @@ from bide.core.errors import BideError, explain
 from bide.core.feed import Entry, MessageTaken
 from bide.core.payloads import Cancel, Message
 from bide.core.people import names
-from bide.core.requests import Action, Receipt, Request
+from bide.core.requests import Action, Receipt
 from bide.core.rules import messages
 from bide.core.sender import protect_named, with_keep_open
 from bide.core.state import State
 from bide.core.values import Json, JsonObject
 from bide.core.views.cancelling import already_ended, too_late_for
+from bide.core.views.returned import FinalText
 from bide.history.exports import with_content, write_export
 from bide.history.record import Record
 from bide.history.unreadable import UNREADABLE, cancel_unread
@@ -92,9 +94,9 @@ class Run:
 
         Raises:
             RunError: The run failed, was cancelled or opened a fault; or a callback raised, or its
-                answers kept being refused.
+                answers kept being refused. Word of a fault can take a second.
         """
-        return (await self._done()).result or ""
+        return (await self._done()).text
 
     @overload
     async def output(self, as_type: type[_T], /) -> _T: ...
@@ -112,12 +114,12 @@ class Run:
             BideError: The run's agent has no `output`, or the value is not of this type (`invalid`).
         """
         adapter: TypeAdapter[Any] = TypeAdapter(as_type)
-        state = await self._done()
-        if not state.has_output:
+        final = await self._done()
+        if not final.is_output:
             why = f"The run {self.id} has no typed output: it began with no agent that has an `output`."
             raise BideError(Code.INVALID, f"{why} Read its result instead.")
         try:
-            return adapter.validate_json(state.result or "")
+            return adapter.validate_json(final.text)
         except ValidationError as error:
             why = f"The output of the run {self.id} does not fit {error.title}: {explain(error)}"
             raise BideError(Code.INVALID, why) from None
@@ -328,7 +330,7 @@ class Run:
                 return _after_cancel(execution.state, closed=execution.closed)
         return _after_cancel(await self._backend.archived_state(self.id), closed=True)
 
-    async def _done(self) -> State:
+    async def _done(self) -> FinalText:
         """Wait until the run is done. Raises `RunError` if it or a callback fails first."""
         if self._callbacks is None:
             return await self._ending()
@@ -342,26 +344,13 @@ class Run:
             ending.cancel()
             failing.cancel()
 
-    async def _ending(self) -> State:
-        execution = await self._backend.cache.awaiting(
-            self.id, lambda state: bool(state.ending or _fault(state))
-        )
-        while execution and not execution.state.ending:
-            if fault := _fault(execution.state):
-                raise faulted(fault)
-            execution = await execution.advance()
-        state = execution.state if execution else await self._backend.archived_state(self.id)
-        if execution and state.open_until:
-            # A chat's next message reads on from here, and must not change the ending that is returned.
-            state = state.model_copy()
-            self._backend.cache.put(execution)
+    async def _ending(self) -> FinalText:
+        ending = await await_ending(self._backend, self.id)
         if self._callbacks:
             await self._callbacks.finished()
-        if state.ending != "done":
-            raise RunError(
-                Code(f"run_{state.ending}"), f"The run {self.id} has no result. {state.error}", self.id
-            )
-        return state
+        if isinstance(ending, RunError):
+            raise ending
+        return ending
 
 
 async def record_of(run: Run) -> Record:
@@ -374,7 +363,3 @@ def _after_cancel(state: State, *, closed: bool) -> list[str]:
     if state.ending != "cancelled":
         raise BideError(Code.RUN_ENDED, already_ended(state))
     return too_late_for(state, closed=closed)
-
-
-def _fault(state: State) -> Request | None:
-    return next((each for each in state.requests if each.kind == "fault"), None)

@@ -36,6 +36,10 @@ class ExecutionCache:
         """Remember a new run's execution id, which saves describing the run to find it."""
         self._started[run] = execution
 
+    def peek(self, run: str) -> Execution | None:
+        """Return a run's cached execution, which may be stale, only to be looked at."""
+        return self._executions.get(run)
+
     def checkout(self, run: str) -> Execution | None:
         """Remove and return a run's cached execution, which may be stale."""
         return self._executions.pop(run, None)
@@ -49,7 +53,7 @@ class ExecutionCache:
 
         It is for a caller who will wait until `is_over` anyway, and mostly saves describing the run.
         """
-        cached, started = self._executions.get(run), self._started.pop(run, None)
+        cached, started = self.peek(run), self._started.pop(run, None)
         execution = None
         # If the read fails, so will the description, which can tell why.
         with suppress(BideError), reading_run():

@@ -23,7 +23,7 @@ from bide.core.events import Recorded
 from bide.core.feed import Entry
 from bide.core.state import State
 from bide.core.views import listing
-from bide.history.paging import Cursor, next_page
+from bide.history.paging import Cursor, close_event, next_page
 from bide.history.reader import HistoryReader
 from bide.temporal import advice, wire
 from bide.temporal.codec import Codec
@@ -89,6 +89,15 @@ async def start_input(temporal: Temporal, run: str) -> bytes:
     return wire.data_of([*map(RawValue, first.workflow_execution_started_event_attributes.input.payloads)])
 
 
+async def await_returned(temporal: Temporal, run: str, execution: str | None) -> bytes | None:
+    """Wait for the named execution, or else the newest, to close. Return its workflow's result, if any."""
+    last = await close_event(temporal, WorkflowExecution(workflow_id=run, run_id=execution or ""))
+    if not (last and last.HasField("workflow_execution_completed_event_attributes")):
+        return None
+    await decode_history(temporal.data_converter, [last])
+    return wire.data_of([*map(RawValue, last.workflow_execution_completed_event_attributes.result.payloads)])
+
+
 class Execution:
     """One Temporal execution of a run, with the state that its history has been folded to so far."""
 
@@ -152,6 +161,11 @@ class Execution:
     def was_current(self) -> bool:
         """Whether the last read left nothing unread, in this execution or in a later one."""
         return self._read_all and not self.closed
+
+    @property
+    def is_in_task(self) -> bool:
+        """Whether the last read ended at a workflow task that was yet to finish."""
+        return bool(self._cursor.open_task)
 
     @property
     def awaits_fork(self) -> bool:

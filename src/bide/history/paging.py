@@ -6,11 +6,13 @@ among them, so a reader that is refused still gets its events.
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from time import monotonic
 from typing import NamedTuple, Self
 
 from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1 import HistoryEventFilterType
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice.v1 import (
     GetWorkflowExecutionHistoryRequest,
@@ -81,6 +83,20 @@ async def next_page(temporal: Temporal, execution: WorkflowExecution, cursor: Cu
             if page.events or not page.cursor.token:
                 return page
             cursor = page.cursor
+
+
+async def close_event(temporal: Temporal, execution: WorkflowExecution) -> HistoryEvent | None:
+    """Make one long poll for an execution's last event. Return None if that lapses or fails."""
+    request = GetWorkflowExecutionHistoryRequest(
+        namespace=temporal.namespace,
+        execution=execution,
+        wait_new_event=True,
+        history_event_filter_type=HistoryEventFilterType.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT,
+    )
+    with suppress(RPCError):
+        response = await temporal.workflow_service.get_workflow_execution_history(request, retry=False)
+        return next(iter(response.history.events), None)
+    return None
 
 
 async def _long_poll(temporal: Temporal, execution: WorkflowExecution, cursor: Cursor) -> Page:

@@ -11,17 +11,13 @@ from bide.core.approval import Approval, Decision, no_decision
 from bide.core.errors import BideError
 from bide.core.formats import FORMAT
 from bide.core.payloads import ask_approval
-from bide.core.values import Value
 from bide.core.views import temporal_ui
+from bide.core.views.returned import Returned
 from bide.runtime.settings import Settings
 from bide.temporal import wire
 
 SERVED_HERE = "bide.served_here"
 """A worker that has `bide.Plugin` gives its workflows an extern function of this name."""
-
-
-class _Result(Value, extra="ignore"):
-    decision: Decision | None = None
 
 
 async def request_approval(
@@ -102,7 +98,7 @@ async def request_approval(
         result_type=RawValue,
         static_summary=temporal_ui.of_start(start),
     )
-    decision = _Result.model_validate_json(wire.data_of([result])).decision
+    decision = Returned.model_validate_json(wire.data_of([result])).decision
     return decision or no_decision(start.approval.args)
 
 

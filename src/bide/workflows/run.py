@@ -11,7 +11,6 @@ from functools import partial, wraps
 from itertools import count
 from typing import NoReturn
 
-from pydantic_core import to_json
 from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
@@ -24,6 +23,7 @@ from bide.core.handover import Handover, Page
 from bide.core.payloads import Continue, ReceiptQuery
 from bide.core.rules.judge import receipt_for
 from bide.core.views.notices import notices
+from bide.core.views.returned import returned_json
 from bide.temporal import wire
 from bide.workflows import steps
 from bide.workflows.backlog import Backlog
@@ -239,9 +239,4 @@ class BideRun:
             raise ApplicationError(self.state.error or "", type="RunFailed", non_retryable=True)
         if self.state.ending == "cancelled" and workflow.cancellation_reason() is not None:
             raise asyncio.CancelledError
-        settled = self.state.model_dump(include={"decision", "response"})
-        if settled["decision"] and self.state.format == 1:
-            del settled["decision"]["outcome"]  # Its caller may be of a release that refuses the field.
-        given = {name: value for name, value in settled.items() if value}
-        given |= {"output": self.state.output} if self.state.has_output else {}
-        return wire.raw(to_json({"status": self.state.status, "result": self.state.result, **given}))
+        return wire.raw(returned_json(self.state))
