@@ -8,6 +8,7 @@ from bide.core.outcomes import ApprovalNeeded, TimerFired
 from bide.core.people import Audience
 from bide.core.steps import Remind, RunTool
 from bide.core.views.notices import VOTED, notices
+from bide.core.views.returned import closes_as_it_ends
 from bide.testing import call
 from tests.core.test_approvals import asking
 from tests.support.bench import ASK_NAME, Bench
@@ -82,3 +83,11 @@ def test_only_a_watched_run_of_format_2_tells_of_a_vote(format, watched, types):
         bench.signal(WATCH, b"")
     vote = bench.answer(action="approve", by="ana", groups=["finance"])
     assert [notice.type for notice in notices(bench.state, [vote])] == types
+
+
+@pytest.mark.parametrize("flag", [None, "announces", "archives", "watched"])
+def test_a_run_closes_as_it_ends_unless_its_ending_makes_a_notice(flag):
+    bench = answered()
+    if flag:
+        setattr(bench.state, flag, True)
+    assert closes_as_it_ends(bench.state) == (flag is None) == (not notices(bench.state, bench.entries))

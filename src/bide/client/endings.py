@@ -14,10 +14,10 @@ from bide.client.callbacks import RunError, faulted
 from bide.core.codes import Code
 from bide.core.requests import Request
 from bide.core.state import State
-from bide.core.views.returned import FinalText, Returned
+from bide.core.views.returned import FinalText, Returned, closes_as_it_ends
 from bide.history.execution import Execution, await_returned
 
-# Also how late a fault can be reported.
+# Also how late a fault, or any other news but the close, can be noticed.
 _CLOSE_SECONDS = 1
 
 
@@ -25,13 +25,14 @@ async def await_ending(backend: Backend, run: str) -> FinalText | RunError:
     """Wait for a run to end, and return its text, or why it has none. Raises `RunError` at a fault."""
     cache = backend.cache
     # A message may since have continued the cached execution, so this poll is for whichever is newest.
-    if _may_close(cache.peek(run)) and (final := await _text_at_close(backend, run, None)):
+    if _is_worth_awaiting(cache.peek(run)) and (final := await _text_at_close(backend, run, None)):
+        cache.checkout(run)
         return final
-    execution = await cache.awaiting(run, lambda state: bool(state.ending or _fault(state)))
+    execution = await cache.awaiting(run, _is_over)
     while execution and not execution.state.ending:
         if fault := _fault(execution.state):
             raise faulted(fault)
-        if _may_close(execution) and (final := await _text_at_close(backend, run, execution.id)):
+        if _is_worth_awaiting(execution) and (final := await _text_at_close(backend, run, execution.id)):
             return final
         execution = await execution.advance()
     state = execution.state if execution else await backend.archived_state(run)
@@ -42,11 +43,10 @@ async def await_ending(backend: Backend, run: str) -> FinalText | RunError:
     return RunError(Code(f"run_{state.ending}"), f"The run {run} has no result. {state.error}", run)
 
 
-def _may_close(execution: Execution | None) -> bool:
-    if execution is None or not execution.is_in_task:
+def _is_worth_awaiting(execution: Execution | None) -> bool:
+    if execution is None or not execution.may_close:
         return False
-    # A chat that is kept open ends long before it closes.
-    return not (execution.state.open_until or execution.state.ending or _fault(execution.state))
+    return closes_as_it_ends(execution.state) and not _is_over(execution.state)
 
 
 async def _text_at_close(backend: Backend, run: str, execution: str | None) -> FinalText | None:
@@ -56,6 +56,10 @@ async def _text_at_close(backend: Backend, run: str, execution: str | None) -> F
             if returned := await await_returned(backend.temporal, run, execution):
                 return Returned.model_validate_json(returned).final_text
     return None
+
+
+def _is_over(state: State) -> bool:
+    return bool(state.ending or _fault(state))
 
 
 def _fault(state: State) -> Request | None:

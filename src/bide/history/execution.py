@@ -163,9 +163,9 @@ class Execution:
         return self._read_all and not self.closed
 
     @property
-    def is_in_task(self) -> bool:
-        """Whether the last read ended at a workflow task that was yet to finish."""
-        return bool(self._cursor.open_task)
+    def may_close(self) -> bool:
+        """Whether the last read left a workflow task under way, and a long poll could see it close."""
+        return bool(self._cursor.open_task) and not self._cursor.refused
 
     @property
     def awaits_fork(self) -> bool:

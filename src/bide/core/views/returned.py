@@ -7,6 +7,7 @@ from pydantic_core import to_json
 from bide.core.approval import Decision
 from bide.core.state import State
 from bide.core.values import Json, Value
+from bide.core.views.notices import announces
 
 
 class FinalText(NamedTuple):
@@ -33,6 +34,14 @@ class Returned(Value, extra="ignore"):
     def final_text(self) -> FinalText | None:
         is_output = "output" in self.model_fields_set
         return FinalText(self.result or "", is_output) if self.status == "done" else None
+
+
+def closes_as_it_ends(state: State) -> bool:
+    """Whether the run is known to close in the very workflow task that ends it.
+
+    Otherwise a message can come between the two, and the workflow would return the reply to that.
+    """
+    return state.has_format and not (state.open_until or state.archives or announces(state))
 
 
 def returned_json(state: State) -> bytes:
