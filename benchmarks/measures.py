@@ -61,7 +61,7 @@ class Plan:
     peer_python: str | None = None
     warm_ups: int = 10
     answers: int = 120
-    batches: int = 9
+    batches: int = 25
     batch: int = 100
     at_once: int = 50
     history_turns: int = 200
