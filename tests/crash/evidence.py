@@ -50,6 +50,11 @@ class Evidence:
     archive: dict | None = None
     """The events of each execution in the store's archive, by its id. None if the archive is off."""
 
+    @property
+    def met_an_outage(self):
+        """Whether it is an outage's extra run. Its plan cannot tell, since any run may draw the same."""
+        return self.run.startswith("outage-")
+
     def save(self, folder):
         folder.mkdir(parents=True)
         rest = {name: value for name, value in vars(self).items() if name not in ("histories", "archive")}

@@ -4,7 +4,7 @@ import json
 from datetime import datetime, timedelta
 
 from tests.crash.evidence import Past, closed_executions, errand_of, opened_at
-from tests.crash.plans import DENIED, EDITED_LATE, OTHER, OUTAGE_PLAN, PASSWORD, THRIFTY
+from tests.crash.plans import DENIED, EDITED_LATE, OTHER, PASSWORD, THRIFTY
 
 
 def _accepted(evidence, field):
@@ -67,7 +67,7 @@ def _late_vote(evidence):
     return next(
         each
         for each in evidence.sendings
-        if evidence.plan == OUTAGE_PLAN
+        if evidence.met_an_outage
         and each["by"] == "ben"
         and (each["receipt"] or {}).get("verdict") == "already_decided"
     )

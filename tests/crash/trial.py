@@ -185,7 +185,7 @@ class Trial:
             counts["later stages"][case.outcome] += bool(case.opening.passed)
             counts["blocked stages"][""] += bool(case.shown["approval"]["blocked"])
             if case.deadline < inf:
-                kind = "in an outage" if evidence.plan == OUTAGE_PLAN else "deadlines"
+                kind = "in an outage" if evidence.met_an_outage else "deadlines"
                 counts[kind]["expired" if case.outcome == "expired" else "in time"] += 1
         for answer, verdicts in referee.rulings:
             if verdicts == {"accepted"} and answer["action"] in ("comment", "ask", "add", "forget"):
